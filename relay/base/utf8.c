@@ -1,8 +1,5 @@
 #include "base/utf8.h"
 
-#include <stdint.h>
-#include <string.h>
-
 /* The size of the multi-byte character at the start, or 0 if it is invalid. */
 static size_t character_size(const uint8_t *at, size_t left)
 {

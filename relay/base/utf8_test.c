@@ -47,7 +47,11 @@ static void a_bad_byte_is_found_at_any_offset(void **state)
     for (size_t at = 0; at < sizeof text; at++) {
         memset(text, 'x', sizeof text);
         text[at] = '\x80';
-        assert_int_equal(utf8_valid_prefix(text, sizeof text), at);
+        for (size_t size = 0; size <= sizeof text; size++) {
+            assert_int_equal(utf8_valid_prefix(text, size), MIN(at, size));
+            assert_int_equal(utf8_is_ascii(text, size), size <= at);
+            assert_int_equal(utf8_valid(text, size), size <= at);
+        }
     }
 }
 

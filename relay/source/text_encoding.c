@@ -126,7 +126,7 @@ enum text_form text_convert(struct text_encoding *encoding, struct slice text,
 {
     if (encoding->passes_through)
         return utf8_valid(text.data, text.size) ? TEXT_UTF8 : TEXT_RAW;
-    if (ascii_prefix(text.data, text.size) == text.size)
+    if (utf8_is_ascii(text.data, text.size))
         return TEXT_UTF8;
     size_t start = converted->size;
     enum text_form form = convert_characters(encoding, text, converted, error);

@@ -1,5 +1,6 @@
 #include "source/text_event.h"
 
+#include "base/utf8.h"
 #include "wire/tags.h"
 
 /* A value this small takes no more room than a reference to it. */
@@ -83,26 +84,38 @@ static void put_large(struct buf *out, uint32_t tag, const struct large_value *l
     pb_end(out, value);
 }
 
-static bool put_cell(struct text_writer *writer, uint32_t tag, enum text_kind kind,
-                     const struct text_cell *cell, walfan_error *error)
+static bool fits_inline(const struct text_writer *writer, size_t size)
 {
-    struct buf *out = &writer->event;
-    if (cell->absent) {
-        pb_put_varint(out, tag, 2);
-        pb_put_varint(out, VALUE_ABSENT, cell->absent);
-        return true;
-    }
-    if (text_put_fixed(out, tag, kind, cell->text))
-        return true;
+    return writer->event.size + size <= EVENT_INLINE_BYTES || size <= ALWAYS_INLINE_BYTES;
+}
 
+static bool put_bytes(struct text_writer *writer, uint32_t tag, enum text_kind kind,
+                      struct slice text, walfan_error *error)
+{
     struct text_bytes bytes;
     writer->converted.size = 0;
-    if (!text_bytes_of(kind, cell->text, writer->encoding, &writer->converted, &bytes, error))
+    if (!text_bytes_of(kind, text, writer->encoding, &writer->converted, &bytes, error))
         return false;
-    if (out->size + bytes.size <= EVENT_INLINE_BYTES || bytes.size <= ALWAYS_INLINE_BYTES)
-        text_put_bytes(out, tag, &bytes);
+    if (fits_inline(writer, bytes.size))
+        text_put_bytes(&writer->event, tag, &bytes);
     else
-        put_large(out, tag, set_aside(writer, cell->text, &bytes));
+        put_large(&writer->event, tag, set_aside(writer, text, &bytes));
+    return true;
+}
+
+static inline bool put_cell(struct text_writer *writer, uint32_t tag, enum text_kind kind,
+                            const struct text_cell *cell, walfan_error *error)
+{
+    struct buf *out = &writer->event;
+    struct slice text = cell->text;
+    if (cell->absent)
+        pb_put_wrapped_varint(out, tag, VALUE_ABSENT, cell->absent);
+    /* Most text is ASCII, which is the same in every encoding. */
+    else if (kind == TEXT_KIND_TEXT && fits_inline(writer, text.size) &&
+             utf8_is_ascii(text.data, text.size))
+        pb_put_wrapped_bytes(out, tag, VALUE_TEXT, text);
+    else if (!text_put_fixed(out, tag, kind, text))
+        return put_bytes(writer, tag, kind, text, error);
     return true;
 }
 
@@ -128,8 +141,7 @@ static bool put_message(struct text_writer *writer, const struct text_event *eve
 {
     if (*event->prefix)
         pb_put_bytes(&writer->event, EVENT_PREFIX, slice_of_text(event->prefix));
-    const struct text_cell content = {.text = event->content};
-    return put_cell(writer, EVENT_CONTENT, TEXT_KIND_BYTES, &content, error);
+    return put_bytes(writer, EVENT_CONTENT, TEXT_KIND_BYTES, event->content, error);
 }
 
 /* The size is known only after the values, and its field belongs before them. */

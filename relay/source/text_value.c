@@ -17,6 +17,7 @@ enum {
 };
 
 #define UUID_BYTES 16
+#define UUID_SIZE (sizeof "00000000-0000-0000-0000-000000000000" - 1)
 #define DATE_SIZE (sizeof "2000-01-01" - 1)
 #define TIMESTAMP_SIZE (sizeof "2000-01-01 00:00:00" - 1)
 #define UTC_SUFFIX "+00"
@@ -55,15 +56,16 @@ enum text_kind *text_kinds_of(const Walfan__V1__Table *table)
 }
 
 /* At most 19 digits, which cannot overflow. */
-static bool parse_digits(const uint8_t *text, size_t count, uint64_t *number)
+static inline bool parse_digits(const uint8_t *text, size_t count, uint64_t *number)
 {
-    *number = 0;
+    uint64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
         unsigned digit = text[i] - (unsigned)'0';
         if (digit > 9)
             return false;
-        *number = *number * 10 + digit;
+        sum = sum * 10 + digit;
     }
+    *number = sum;
     return true;
 }
 
@@ -124,7 +126,7 @@ static bool parse_timestamptz(struct slice text, int64_t *time_us)
 }
 
 /* PostgreSQL writes hex in lower case. The loop has no exit, so that it can be vectorized. */
-static bool is_hex(const uint8_t *text, size_t size)
+static inline bool is_hex(const uint8_t *text, size_t size)
 {
     uint8_t bad = 0;
     for (size_t i = 0; i < size; i++)
@@ -137,36 +139,35 @@ static uint8_t hex_digit(uint8_t digit)
     return (uint8_t)((digit & 0x0F) + 9 * (digit >> 6));
 }
 
-static void decode_hex(uint8_t *out, const uint8_t *digits, size_t size)
+static inline void decode_hex(uint8_t *restrict out, const uint8_t *restrict digits, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         out[i] = (uint8_t)(hex_digit(digits[2 * i]) << 4 | hex_digit(digits[2 * i + 1]));
 }
 
-static bool put_uuid(struct buf *out, uint32_t tag, struct slice text)
+/* Inlined, this is taken for cold and compiled for size, without vectors. */
+__attribute__((noinline)) static bool put_uuid(struct buf *out, uint32_t tag, struct slice text)
 {
-    static const size_t groups[] = {8, 4, 4, 4, 12};
-    uint8_t digits[2 * UUID_BYTES];
-    if (text.size != sizeof digits + COUNT_OF(groups) - 1)
+    const uint8_t *at = text.data;
+    if (text.size != UUID_SIZE || at[8] != '-' || at[13] != '-' || at[18] != '-' || at[23] != '-')
         return false;
-    for (size_t i = 0, done = 0; i < COUNT_OF(groups); done += groups[i++]) {
-        if (i && text.data[done + i - 1] != '-')
-            return false;
-        memcpy(digits + done, text.data + done + i, groups[i]);
-    }
+    uint8_t digits[2 * UUID_BYTES];
+    memcpy(digits, at, 8);
+    memcpy(digits + 8, at + 9, 4);
+    memcpy(digits + 12, at + 14, 4);
+    memcpy(digits + 16, at + 19, 4);
+    memcpy(digits + 20, at + 24, 12);
     if (!is_hex(digits, sizeof digits))
         return false;
-    pb_put_varint(out, tag, 2 + UUID_BYTES);
-    pb_put_varint(out, VALUE_UUID, UUID_BYTES);
-    decode_hex(buf_reserve(out, UUID_BYTES), digits, UUID_BYTES);
-    out->size += UUID_BYTES;
+    uint8_t bytes[UUID_BYTES];
+    decode_hex(bytes, digits, sizeof bytes);
+    pb_put_wrapped_bytes(out, tag, VALUE_UUID, (struct slice){bytes, sizeof bytes});
     return true;
 }
 
-static bool put_number(struct buf *out, uint32_t tag, uint32_t kind_tag, uint64_t number)
+static inline bool put_number(struct buf *out, uint32_t tag, uint32_t kind_tag, uint64_t number)
 {
-    pb_put_varint(out, tag, 1 + pb_varint_size(number));
-    pb_put_varint(out, kind_tag, number);
+    pb_put_wrapped_varint(out, tag, kind_tag, number);
     return true;
 }
 

@@ -105,6 +105,19 @@ PB_INLINE bool pb_next(struct pb_reader *reader, struct pb_field *field)
     return false;
 }
 
+/* A shortcut: takes the next field if it has this PB_BYTES tag, and tag and size are a byte each.
+ */
+PB_INLINE bool pb_next_short(struct pb_reader *reader, uint32_t tag, struct slice *bytes)
+{
+    const uint8_t *at = reader->at;
+    if (reader->end - at < 2 || at[0] != tag || (at[0] | at[1]) >= 0x80 ||
+        at[1] > reader->end - at - 2)
+        return false;
+    *bytes = (struct slice){at + 2, at[1]};
+    reader->at += 2 + at[1];
+    return true;
+}
+
 static inline uint64_t pb_zigzag(int64_t value)
 {
     return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0);
@@ -117,7 +130,7 @@ static inline int64_t pb_unzigzag(uint64_t value)
 
 static inline size_t pb_varint_size(uint64_t value)
 {
-    return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+    return value < 0x80 ? 1 : (size_t)(63 - __builtin_clzll(value)) / 7 + 1;
 }
 
 /* Returns the end of what it wrote. */
@@ -148,6 +161,27 @@ static inline void pb_put_bytes(struct buf *out, uint32_t tag, struct slice byte
 {
     pb_put_varint(out, tag, bytes.size);
     buf_put(out, bytes.data, bytes.size);
+}
+
+/* These two write a nested message, as the field `outer`, whose only field is `inner`. */
+PB_INLINE void pb_put_wrapped_varint(struct buf *out, uint32_t outer, uint32_t inner,
+                                     uint64_t value)
+{
+    uint8_t *size = pb_write_varint(buf_reserve(out, (size_t)3 * PB_VARINT_MAX), outer);
+    uint8_t *end = pb_write_varint(pb_write_varint(size + 1, inner), value);
+    *size = (uint8_t)(end - size - 1);
+    out->size = (size_t)(end - out->data);
+}
+
+PB_INLINE void pb_put_wrapped_bytes(struct buf *out, uint32_t outer, uint32_t inner,
+                                    struct slice bytes)
+{
+    uint8_t *at = pb_write_varint(buf_reserve(out, (size_t)4 * PB_VARINT_MAX + bytes.size), outer);
+    at = pb_write_varint(at, pb_varint_size(inner) + pb_varint_size(bytes.size) + bytes.size);
+    at = pb_write_varint(pb_write_varint(at, inner), bytes.size);
+    out->size = (size_t)(at + bytes.size - out->data);
+    if (bytes.size)
+        memcpy(at, bytes.data, bytes.size);
 }
 
 /* Opens a nested message whose size is not known yet. Give the result to pb_end. */

@@ -275,6 +275,52 @@ static void both_refuse_malformed_fields(void **state)
     assert_true(well_formed("\x7Dxxxx", 5));
 }
 
+static void wrapped_fields_are_those_of_begin_and_end(void **state)
+{
+    (void)state;
+    static const uint8_t content[20000] = "content";
+    uint64_t seed = 1;
+    for (size_t round = 0; round < ROUNDS; round++) {
+        uint32_t outer = PB_TAG(1 + round % 40, PB_BYTES);
+        uint32_t inner = 1 + round % 23;
+        uint64_t number = random_magnitude(&seed);
+        struct slice bytes = {content, round < 300 ? round : number % sizeof content};
+        struct buf expected = {0};
+        size_t start = pb_begin(&expected, outer);
+        pb_put_varint(&expected, PB_TAG(inner, PB_VARINT), number);
+        pb_end(&expected, start);
+        start = pb_begin(&expected, outer);
+        pb_put_bytes(&expected, PB_TAG(inner, PB_BYTES), bytes);
+        pb_end(&expected, start);
+
+        struct buf wrapped = {0};
+        pb_put_wrapped_varint(&wrapped, outer, PB_TAG(inner, PB_VARINT), number);
+        pb_put_wrapped_bytes(&wrapped, outer, PB_TAG(inner, PB_BYTES), bytes);
+        assert_true(slice_equal(buf_slice(&wrapped), buf_slice(&expected)));
+        buf_free(&wrapped);
+        buf_free(&expected);
+    }
+}
+
+static void the_shortcut_takes_short_whole_fields_and_nothing_else(void **state)
+{
+    (void)state;
+    uint8_t message[200] = {VALUE_TEXT};
+    for (size_t claimed = 0; claimed <= UINT8_MAX; claimed++) {
+        message[1] = (uint8_t)claimed;
+        for (size_t size = 0; size <= sizeof message; size++) {
+            struct pb_reader reader = pb_reader((struct slice){message, size});
+            struct slice bytes = {0};
+            assert_false(pb_next_short(&reader, VALUE_RAW, &bytes));
+            bool taken = pb_next_short(&reader, VALUE_TEXT, &bytes);
+            assert_int_equal(taken, claimed < 0x80 && 2 + claimed <= size);
+            assert_ptr_equal(reader.at, taken ? message + 2 + claimed : message);
+            assert_ptr_equal(bytes.data, taken ? message + 2 : NULL);
+            assert_int_equal(bytes.size, taken ? claimed : 0);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +329,8 @@ int main(void)
         cmocka_unit_test(the_reader_finds_what_protobuf_c_packed),
         cmocka_unit_test(both_refuse_the_same_truncations),
         cmocka_unit_test(both_refuse_malformed_fields),
+        cmocka_unit_test(wrapped_fields_are_those_of_begin_and_end),
+        cmocka_unit_test(the_shortcut_takes_short_whole_fields_and_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,6 +30,7 @@ struct snapshot_reader {
     struct plan plan;
     enum text_kind *kinds;
     struct text_cell *cells;
+    struct text_event event; /* of the row in `cells` */
     uint64_t watermark;
     char *line; /* from COPY; read ahead and not yet in a chunk */
     size_t line_size;
@@ -124,12 +125,18 @@ static bool describe(struct snapshot_reader *reader, uint32_t oid, const char *c
     chunk->fingerprint = reader->plan.fingerprint + chunk->keyless;
     reader->kinds = text_kinds_of(reader->table);
     reader->cells = xcalloc(reader->table->n_columns, sizeof *reader->cells);
+    reader->event = (struct text_event){.op = WALFAN__V1__OP__OP_READ,
+                                        .table_id = reader->table->id,
+                                        .column_count = reader->table->n_columns,
+                                        .kinds = reader->kinds,
+                                        .new_row = reader->cells};
     return true;
 }
 
 /*
  * The table is locked before the transaction takes its snapshot, since one that was rewritten
- * after the snapshot would look empty in it.
+ * after the snapshot would look empty in it. Left to choose, the server would plan the catalog
+ * queries anew for each chunk, which takes several times as long as running them.
  */
 static bool begin_read(struct snapshot_reader *reader, uint32_t oid, const char *condition,
                        struct chunk *chunk, walfan_error *error)
@@ -140,6 +147,7 @@ static bool begin_read(struct snapshot_reader *reader, uint32_t oid, const char 
     struct buf sql = {0};
     buf_printf(&sql,
                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL row_security = off;"
+               "SET LOCAL plan_cache_mode = force_generic_plan;"
                "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL enable_sort = %s;"
                "LOCK TABLE %s IN ACCESS SHARE MODE;"
                "SELECT pg_current_snapshot(), pg_is_in_recovery(), %u = to_regclass(",
@@ -243,13 +251,9 @@ static bool split_line(struct snapshot_reader *reader, walfan_error *error)
 
 static bool add_line(struct snapshot_reader *reader, struct chunk *chunk, walfan_error *error)
 {
-    struct text_event event = {.op = WALFAN__V1__OP__OP_READ,
-                               .table_id = reader->table->id,
-                               .column_count = reader->table->n_columns,
-                               .kinds = reader->kinds,
-                               .new_row = reader->cells};
     struct slice encoded;
-    if (!split_line(reader, error) || !text_write_event(reader->writer, &event, &encoded, error))
+    if (!split_line(reader, error) ||
+        !text_write_event(reader->writer, &reader->event, &encoded, error))
         return false;
     size_t overflow_offset = chunk->overflow.size;
     uint64_t offset;

@@ -80,16 +80,23 @@ __attribute__((always_inline)) static inline bool read_value(struct parse *parse
            (event->overflow_size && (uint64_t)value->integer + value->size <= event->overflow_size);
 }
 
-__attribute__((always_inline)) static inline bool read_column(struct parse *parse,
-                                                              const walfan_event *event,
-                                                              struct slice message,
-                                                              walfan_value **row, size_t *count)
+/* Reads a row's value in `field`, and those of the same row that come right after it. */
+__attribute__((always_inline)) static inline bool
+read_columns(struct parse *parse, const walfan_event *event, struct pb_reader *reader,
+             struct pb_field field, walfan_value **row, size_t *count)
 {
     if (!event->table || *count == event->table->column_count)
         return false;
     if (!*row)
         *row = batch_alloc(parse->batch, event->table->column_count * sizeof **row);
-    return read_value(parse, event, message, &(*row)[(*count)++]);
+    walfan_value *value = *row + *count;
+    const walfan_value *end = *row + event->table->column_count;
+    bool ok;
+    do
+        ok = read_value(parse, event, field.bytes, value++);
+    while (ok && value < end && pb_next_short(reader, field.tag, &field.bytes));
+    *count = (size_t)(value - *row);
+    return ok;
 }
 
 static bool read_message_field(struct parse *parse, walfan_event *event,
@@ -127,8 +134,6 @@ static bool read_event_field(struct parse *parse, struct draft *draft, const str
         /* Large values are checked against it as they come, so it may not shrink afterwards. */
         event->overflow_size = MAX(event->overflow_size, field->number);
         return true;
-    case EVENT_OLD_ROW:
-        return read_column(parse, event, field->bytes, &event->old_row, &draft->old_count);
     case EVENT_PREFIX:
     case EVENT_CONTENT:
         return read_message_field(parse, event, field);
@@ -190,10 +195,14 @@ __attribute__((noinline)) static bool read_event(struct parse *parse, struct sli
     struct pb_field field;
     bool faulty = false; /* which only an unknown operation excuses, and a later field may set it */
     while (pb_next(&reader, &field)) {
-        bool ok = field.tag == EVENT_NEW_ROW
-                      ? read_column(parse, event, field.bytes, &event->new_row, &draft.new_count)
-                      : read_event_field(parse, &draft, &field);
-        faulty |= !ok;
+        if (field.tag == EVENT_NEW_ROW)
+            faulty |=
+                !read_columns(parse, event, &reader, field, &event->new_row, &draft.new_count);
+        else if (field.tag == EVENT_OLD_ROW)
+            faulty |=
+                !read_columns(parse, event, &reader, field, &event->old_row, &draft.old_count);
+        else
+            faulty |= !read_event_field(parse, &draft, &field);
     }
     if (reader.bad || draft.op == 0)
         return false;

@@ -81,9 +81,10 @@ bool walfan_value_double(const walfan_value *value, double *number)
     return whole;
 }
 
-static char hex_digit(const uint8_t *bytes, size_t index)
+/* Without a table, so that a loop of these can be vectorized. */
+static char nibble_digit(uint8_t nibble)
 {
-    return "0123456789abcdef"[bytes[index / 2] >> (index % 2 ? 0 : 4) & 15];
+    return (char)(nibble + (nibble < 10 ? '0' : 'a' - 10));
 }
 
 static size_t format_hex(const walfan_value *value, char *out, size_t size)
@@ -94,20 +95,28 @@ static size_t format_hex(const walfan_value *value, char *out, size_t size)
     size_t kept = MIN(whole, size - 1);
     memcpy(out, "\\x", MIN(kept, 2));
     for (size_t i = 2; i < kept; i++)
-        out[i] = hex_digit(value->data, i - 2);
+        out[i] = nibble_digit(value->data[i / 2 - 1] >> (i % 2 ? 0 : 4) & 15);
     out[kept] = '\0';
     return whole;
 }
 
-static char *format_uuid(char *out, const uint8_t *bytes)
+/* Inlined, this is taken for cold and compiled for size, without vectors. */
+__attribute__((noinline)) static char *format_uuid(char *out, const uint8_t *bytes)
 {
-    for (size_t i = 0; i < 32; i += 2) {
-        if (i >= 8 && i <= 20 && i % 4 == 0)
-            *out++ = '-';
-        *out++ = hex_digit(bytes, i);
-        *out++ = hex_digit(bytes, i + 1);
+    char digits[32];
+    for (size_t i = 0; i < sizeof digits / 2; i++) {
+        digits[2 * i] = nibble_digit(bytes[i] >> 4);
+        digits[2 * i + 1] = nibble_digit(bytes[i] & 15);
     }
-    return out;
+    out = mempcpy(out, digits, 8);
+    *out++ = '-';
+    out = mempcpy(out, digits + 8, 4);
+    *out++ = '-';
+    out = mempcpy(out, digits + 12, 4);
+    *out++ = '-';
+    out = mempcpy(out, digits + 16, 4);
+    *out++ = '-';
+    return mempcpy(out, digits + 20, 12);
 }
 
 static char *format_fixed(char *out, const walfan_value *value)

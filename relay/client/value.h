@@ -79,6 +79,9 @@ __attribute__((always_inline)) static inline bool value_parse(struct slice messa
 {
     struct pb_reader reader = pb_reader(message);
     struct pb_field field;
+    if (pb_next_short(&reader, VALUE_TEXT, &field.bytes) && reader.at == reader.end)
+        return value_set_bytes(value, WALFAN_TEXT, field.bytes);
+    reader = pb_reader(message);
     value->kind = 0;
     while (pb_next(&reader, &field))
         if (!value_take_field(value, &field))

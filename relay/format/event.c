@@ -11,13 +11,16 @@ struct table_text {
     uint64_t id;
     struct buf heading; /* the fields "schema" and "table" */
     size_t column_count;
-    struct buf names[];
+    struct buf labels[];
 };
 
 struct event_writer {
     enum value_style style;
     struct map tables; /* by oid, so that a table that keeps changing keeps one entry */
     const struct table_text *recent;
+    struct buf stamp; /* the fields "xid" and "time" of the latest event, from these two: */
+    uint32_t xid;
+    int64_t time_us;
 };
 
 struct event_writer *event_writer_new(enum value_style style)
@@ -32,7 +35,7 @@ static void free_table_text(struct table_text *text)
     if (!text)
         return;
     for (size_t i = 0; i < text->column_count; i++)
-        buf_free(&text->names[i]);
+        buf_free(&text->labels[i]);
     buf_free(&text->heading);
     free(text);
 }
@@ -45,13 +48,14 @@ void event_writer_free(struct event_writer *writer)
     for (size_t at = 0; (text = map_next(&writer->tables, &at));)
         free_table_text(text);
     map_free(&writer->tables);
+    buf_free(&writer->stamp);
     free(writer);
 }
 
 static struct table_text *make_table_text(const walfan_table *table)
 {
     size_t count = walfan_table_column_count(table);
-    struct table_text *text = xcalloc(1, sizeof *text + count * sizeof text->names[0]);
+    struct table_text *text = xcalloc(1, sizeof *text + count * sizeof text->labels[0]);
     text->id = walfan_table_id(table);
     text->column_count = count;
     buf_put_text(&text->heading, ",\"schema\":");
@@ -59,11 +63,11 @@ static struct table_text *make_table_text(const walfan_table *table)
     buf_put_text(&text->heading, ",\"table\":");
     json_put_text(&text->heading, walfan_table_name(table));
     for (size_t i = 0; i < count; i++)
-        json_put_text(&text->names[i], walfan_column_name(walfan_table_column(table, i)));
+        row_put_label(&text->labels[i], walfan_table_column(table, i));
     return text;
 }
 
-/* The count guards the names against a damaged description with another's id. */
+/* The count guards the labels against a damaged description with another's id. */
 static bool describes(const struct table_text *text, const walfan_table *table)
 {
     return text && text->id == walfan_table_id(table) &&
@@ -91,7 +95,8 @@ static void put_column_list(struct buf *out, const char *opening, const walfan_e
         if (kind == WALFAN_UNCHANGED ? walfan_value_kind(walfan_event_new(event, i)) == kind
                                      : row_has_kind(event, i, kind)) {
             buf_put_text(out, mark);
-            buf_put(out, text->names[i].data, text->names[i].size);
+            json_put_text(out,
+                          walfan_column_name(walfan_table_column(walfan_event_table(event), i)));
             mark = ",";
         }
     }
@@ -116,7 +121,7 @@ static void put_sides(struct buf *out, const walfan_event *event, struct row_sty
 static void put_rows(struct event_writer *writer, struct buf *out, const walfan_event *event,
                      const struct table_text *text)
 {
-    struct row_style style = {.values = writer->style, .names = text->names};
+    struct row_style style = {.values = writer->style, .labels = text->labels};
     size_t start = out->size;
     put_sides(out, event, &style);
     bool has_raw = style.kinds_seen & 1U << WALFAN_RAW;
@@ -167,12 +172,22 @@ static void put_opening(struct buf *out, const walfan_event *event)
     buf_put_byte(out, '"');
 }
 
-static void put_transaction(struct buf *out, const walfan_transaction *transaction)
+static void put_transaction(struct event_writer *writer, struct buf *out,
+                            const walfan_transaction *transaction)
 {
-    buf_put_text(out, ",\"xid\":");
-    json_put_integer(out, walfan_transaction_xid(transaction));
-    buf_put_text(out, ",\"time\":");
-    json_put_time(out, walfan_transaction_time(transaction));
+    struct buf *stamp = &writer->stamp;
+    uint32_t xid = walfan_transaction_xid(transaction);
+    int64_t time_us = walfan_transaction_time(transaction);
+    if (!stamp->size || xid != writer->xid || time_us != writer->time_us) {
+        writer->xid = xid;
+        writer->time_us = time_us;
+        stamp->size = 0;
+        buf_put_text(stamp, ",\"xid\":");
+        json_put_integer(stamp, xid);
+        buf_put_text(stamp, ",\"time\":");
+        json_put_time(stamp, time_us);
+    }
+    buf_put(out, stamp->data, stamp->size);
     const char *origin = walfan_transaction_origin(transaction);
     if (*origin) {
         buf_put_text(out, ",\"origin\":");
@@ -184,7 +199,7 @@ static void put_table_event(struct event_writer *writer, struct buf *out, const 
 {
     const struct table_text *text = text_of(writer, walfan_event_table(event));
     buf_put(out, text->heading.data, text->heading.size);
-    put_transaction(out, walfan_event_transaction(event));
+    put_transaction(writer, out, walfan_event_transaction(event));
     switch (walfan_event_op(event)) {
     case WALFAN_INSERT:
     case WALFAN_UPDATE:
@@ -216,7 +231,7 @@ void event_put_json(struct event_writer *writer, struct buf *out, const walfan_e
     if (walfan_event_table(event)) {
         put_table_event(writer, out, event);
     } else {
-        put_transaction(out, walfan_event_transaction(event));
+        put_transaction(writer, out, walfan_event_transaction(event));
         put_message(out, event);
     }
     if (walfan_event_is(event, WALFAN_LAST))

@@ -23,11 +23,20 @@ static bool all_plain(uint64_t word)
 static size_t copy_plain(uint8_t *to, const uint8_t *from, size_t size)
 {
     size_t done = 0;
-    for (uint64_t word; size - done >= sizeof word; done += sizeof word) {
+    uint64_t word;
+    for (; size - done >= sizeof word; done += sizeof word) {
         memcpy(&word, from + done, sizeof word);
         if (!all_plain(word))
             break;
         memcpy(to + done, &word, sizeof word);
+    }
+    /* The rest may be less than a word, which can then overlap the one before. */
+    if (done && size - done < sizeof word) {
+        memcpy(&word, from + size - sizeof word, sizeof word);
+        if (all_plain(word)) {
+            memcpy(to + size - sizeof word, &word, sizeof word);
+            return size;
+        }
     }
     for (; done < size && is_plain(from[done]); done++)
         to[done] = from[done];

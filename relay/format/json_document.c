@@ -2,18 +2,21 @@
 #include "base/utf8.h"
 #include "format/json.h"
 
+/* Only when all of these are inlined does the scan stay in registers. */
+#define SCANNER __attribute__((always_inline)) static inline
+
 struct scan {
     const uint8_t *at;
     const uint8_t *end;
     uint8_t *to; /* where a document is copied to; it has room for all of it */
 };
 
-static int peek(const struct scan *scan)
+SCANNER int peek(const struct scan *scan)
 {
     return scan->at < scan->end ? *scan->at : -1;
 }
 
-static bool skip(struct scan *scan, int byte)
+SCANNER bool skip(struct scan *scan, int byte)
 {
     if (peek(scan) != byte)
         return false;
@@ -21,7 +24,7 @@ static bool skip(struct scan *scan, int byte)
     return true;
 }
 
-static bool skip_digits(struct scan *scan)
+SCANNER bool skip_digits(struct scan *scan)
 {
     const uint8_t *start = scan->at;
     while (peek(scan) >= '0' && peek(scan) <= '9')
@@ -29,7 +32,7 @@ static bool skip_digits(struct scan *scan)
     return scan->at > start;
 }
 
-static bool skip_number(struct scan *scan)
+SCANNER bool skip_number(struct scan *scan)
 {
     skip(scan, '-');
     if (!skip(scan, '0') && !skip_digits(scan))
@@ -52,7 +55,7 @@ bool json_is_number(struct slice text)
 }
 
 /* Reads "u" and four hex digits. Returns the code unit, or -1. */
-static int read_code_unit(struct scan *scan)
+SCANNER int read_code_unit(struct scan *scan)
 {
     if (!skip(scan, 'u'))
         return -1;
@@ -71,7 +74,7 @@ static int read_code_unit(struct scan *scan)
     return unit;
 }
 
-static bool skip_escape(struct scan *scan)
+SCANNER bool skip_escape(struct scan *scan)
 {
     enum {
         HIGH_HALF = 0xD800,
@@ -88,7 +91,7 @@ static bool skip_escape(struct scan *scan)
            (skip(scan, '\\') && (read_code_unit(scan) & HALF_MASK) == LOW_HALF);
 }
 
-static bool skip_string(struct scan *scan)
+SCANNER bool skip_string(struct scan *scan)
 {
     if (!skip(scan, '"'))
         return false;
@@ -102,14 +105,14 @@ static bool skip_string(struct scan *scan)
     return false;
 }
 
-static bool skip_word(struct scan *scan, const char *word)
+SCANNER bool skip_word(struct scan *scan, const char *word)
 {
     while (*word && skip(scan, *word))
         word++;
     return !*word;
 }
 
-static bool skip_scalar(struct scan *scan)
+SCANNER bool skip_scalar(struct scan *scan)
 {
     switch (peek(scan)) {
     case '"':
@@ -125,24 +128,24 @@ static bool skip_scalar(struct scan *scan)
     }
 }
 
-static inline void skip_space(struct scan *scan)
+SCANNER void skip_space(struct scan *scan)
 {
     for (int byte; (byte = peek(scan)) == ' ' || byte == '\n' || byte == '\t' || byte == '\r';)
         scan->at++;
 }
 
 /* Each copier also passes the white space after its token. */
-static inline bool copy_token(struct scan *scan, bool (*skip_token)(struct scan *))
+SCANNER bool copy_token(struct scan *scan, bool is_name)
 {
     const uint8_t *start = scan->at;
-    if (!skip_token(scan))
+    if (!(is_name ? skip_string(scan) : skip_scalar(scan)))
         return false;
     scan->to = mempcpy(scan->to, start, (size_t)(scan->at - start));
     skip_space(scan);
     return true;
 }
 
-static inline bool copy_mark(struct scan *scan, uint8_t mark)
+SCANNER bool copy_mark(struct scan *scan, uint8_t mark)
 {
     if (!skip(scan, mark))
         return false;
@@ -157,11 +160,10 @@ static bool copy_document(struct scan *scan)
     size_t depth = 0;
     skip_space(scan);
     for (;;) {
-        if (depth && closers[depth - 1] == '}' &&
-            !(copy_token(scan, skip_string) && copy_mark(scan, ':')))
+        if (depth && closers[depth - 1] == '}' && !(copy_token(scan, true) && copy_mark(scan, ':')))
             return false;
         uint8_t closer = copy_mark(scan, '{') ? '}' : copy_mark(scan, '[') ? ']' : 0;
-        if (closer ? depth == JSON_MAX_DEPTH : !copy_token(scan, skip_scalar))
+        if (closer ? depth == JSON_MAX_DEPTH : !copy_token(scan, false))
             return false;
         if (closer && !copy_mark(scan, closer)) {
             closers[depth++] = closer;

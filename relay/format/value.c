@@ -141,10 +141,10 @@ static void put_fixed(struct buf *out, const walfan_value *value, walfan_kind ki
     buf_put_byte(out, '"');
 }
 
-void value_put_json(struct buf *out, const walfan_value *value, const walfan_column *column,
-                    enum value_style style)
+__attribute__((always_inline)) static inline void
+put_value(struct buf *out, const walfan_value *value, walfan_kind kind, const walfan_column *column,
+          enum value_style style)
 {
-    walfan_kind kind = walfan_value_kind(value);
     if (kind == WALFAN_TEXT) {
         put_text_value(out, value_slice(value), column, style);
     } else if (kind == WALFAN_INTEGER && style == VALUES_NATURAL) {
@@ -161,6 +161,12 @@ void value_put_json(struct buf *out, const walfan_value *value, const walfan_col
     }
 }
 
+void value_put_json(struct buf *out, const walfan_value *value, const walfan_column *column,
+                    enum value_style style)
+{
+    put_value(out, value, walfan_value_kind(value), column, style);
+}
+
 bool row_is_its_own_key(const walfan_table *table)
 {
     return walfan_table_key_count(table) == 0 &&
@@ -174,6 +180,13 @@ const walfan_value *row_value(const walfan_event *event, enum row_side side, siz
                              : walfan_event_value(event, column);
 }
 
+void row_put_label(struct buf *out, const walfan_column *column)
+{
+    buf_put_byte(out, ',');
+    json_put_text(out, walfan_column_name(column));
+    buf_put_byte(out, ':');
+}
+
 void row_put_styled(struct buf *out, const walfan_event *event, enum row_side side,
                     struct row_style *style)
 {
@@ -184,7 +197,7 @@ void row_put_styled(struct buf *out, const walfan_event *event, enum row_side si
         buf_put_text(out, "null");
         return;
     }
-    uint8_t mark = '{';
+    size_t start = out->size;
     for (size_t at = 0; at < count; at++) {
         size_t i = only_key ? walfan_table_key(table, at) : at;
         const walfan_value *value = row_value(event, side, i);
@@ -193,20 +206,19 @@ void row_put_styled(struct buf *out, const walfan_event *event, enum row_side si
         if (!kind_known(kind))
             continue;
         const walfan_column *column = walfan_table_column(table, i);
-        buf_put_byte(out, mark);
-        mark = ',';
-        if (style->names)
-            buf_put(out, style->names[i].data, style->names[i].size);
+        if (style->labels)
+            buf_put(out, style->labels[i].data, style->labels[i].size);
         else
-            json_put_text(out, walfan_column_name(column));
-        buf_put_byte(out, ':');
+            row_put_label(out, column);
         if (style->hex_beside_raw && kind == WALFAN_TEXT && row_has_kind(event, i, WALFAN_RAW))
             json_put_hex(out, value_slice(value).data, value_slice(value).size);
         else
-            value_put_json(out, value, column, style->values);
+            put_value(out, value, kind, column, style->values);
     }
-    if (mark == '{')
-        buf_put_byte(out, mark);
+    if (out->size == start)
+        buf_put_byte(out, '{');
+    else
+        out->data[start] = '{'; /* over the first comma */
     buf_put_byte(out, '}');
 }
 

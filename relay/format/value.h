@@ -68,11 +68,13 @@ void row_put_json(struct buf *out, const walfan_event *event, enum row_side side
 
 struct row_style {
     enum value_style values;
-    const struct buf *names; /* optional: each column's name as a JSON string */
-    bool hex_beside_raw;     /* a column that is raw in either row is hex in both */
-    unsigned kinds_seen;     /* gains 1 << kind for each of the row's values */
+    const struct buf *labels; /* optional: what row_put_label makes of each column */
+    bool hex_beside_raw;      /* a column that is raw in either row is hex in both */
+    unsigned kinds_seen;      /* gains 1 << kind for each of the row's values */
 };
 
+/* What comes before a column's value in a row: a comma, its name and a colon. */
+void row_put_label(struct buf *out, const walfan_column *column);
 /* As row_put_json. */
 void row_put_styled(struct buf *out, const walfan_event *event, enum row_side side,
                     struct row_style *style);

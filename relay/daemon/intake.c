@@ -9,17 +9,18 @@
 #include "daemon/subscription.h"
 
 #define ROUND_BYTES ((uint64_t)256 * 1024)
-#define ROUND_MESSAGES 8192
 /* pgoutput's tables each cost a query at first, and the server must hear from us meanwhile. */
 #define ROUND_MS 50
 
 /*
  * In a backlog of small transactions the server spends most of its time waking us, and we ours
  * waking subscribers. So after a round that brought little, the socket is left alone for a moment.
+ * TCP's buffers grow to hold what comes meanwhile. A Unix socket's hold a few hundred messages.
  */
 #define BACKLOG_US 20000 /* a commit that the server sends this late is part of a backlog */
 #define PAUSE_BELOW_BYTES ((uint64_t)32 * 1024)
-#define PAUSE_MS 1
+#define TCP_PAUSE_MS 4
+#define UNIX_PAUSE_MS 1
 
 #define FIRST_RETRY_MS 50
 #define MAX_RETRY_MS 1000
@@ -295,15 +296,14 @@ static bool read_round(struct relay *relay, struct round *round, walfan_error *e
     uint64_t checked_size = 0;
     bool heard = false;
     int64_t deadline_ms = clock_monotonic_ms() + ROUND_MS;
-    for (int count = 0;; count++) {
+    for (;;) {
         if (log_last_segment(log)->size != checked_size) {
             round->log_failed = !check_room(relay, error);
             checked_size = log_last_segment(log)->size;
         }
         if (round->log_failed || intake->full)
             break;
-        if (log->totals.bytes - start_bytes >= ROUND_BYTES || count == ROUND_MESSAGES ||
-            clock_monotonic_ms() >= deadline_ms) {
+        if (log->totals.bytes - start_bytes >= ROUND_BYTES || clock_monotonic_ms() >= deadline_ms) {
             relay_wake_by(relay, relay->now_ms);
             break;
         }
@@ -322,7 +322,9 @@ static bool read_round(struct relay *relay, struct round *round, walfan_error *e
     }
     if (heard && intake->delay_us > BACKLOG_US &&
         log->totals.bytes - start_bytes < PAUSE_BELOW_BYTES)
-        intake->paused_until_ms = relay->now_ms + PAUSE_MS;
+        intake->paused_until_ms =
+            relay->now_ms +
+            (replication_is_over_tcp(intake->replication) ? TCP_PAUSE_MS : UNIX_PAUSE_MS);
     round->log_failed = round->log_failed || !log_flush(log, error);
     return !round->log_failed;
 }

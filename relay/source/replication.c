@@ -1,6 +1,7 @@
 #include "source/replication.h"
 
 #include <endian.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/names.h"
@@ -103,6 +104,14 @@ void replication_close(struct replication *replication)
 int replication_socket(const struct replication *replication)
 {
     return PQsocket(replication->conn);
+}
+
+bool replication_is_over_tcp(const struct replication *replication)
+{
+    int family = AF_UNIX;
+    getsockopt(PQsocket(replication->conn), SOL_SOCKET, SO_DOMAIN, &family,
+               &(socklen_t){sizeof family});
+    return family != AF_UNIX;
 }
 
 int replication_server_pid(const struct replication *replication)

@@ -17,6 +17,7 @@ struct replication *replication_start(PGconn *conn, const char *dsn,
 void replication_close(struct replication *replication);
 
 int replication_socket(const struct replication *replication);
+bool replication_is_over_tcp(const struct replication *replication);
 int replication_server_pid(const struct replication *replication);
 
 /*

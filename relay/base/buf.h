@@ -60,6 +60,11 @@ static inline struct slice slice_of_text(const char *text)
     return (struct slice){(const uint8_t *)text, strlen(text)};
 }
 
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static inline bool slice_equal(struct slice a, struct slice b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);

@@ -1,11 +1,6 @@
 #include "base/conninfo.h"
 
-#include <string.h>
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "base/buf.h"
 
 bool conninfo_has_parts(const char *text)
 {

@@ -48,8 +48,7 @@ void common_on_stop(void (*stop)(void *context), void *context);
 
 /* Whether such a signal has come. */
 bool common_stopping(void);
-/* Fails if one came to a command that has --until: to a script, exiting 0 says that all is there.
- */
+/* Fails if one came to a command with --until: to a script, exit 0 says that all is there. */
 bool common_check_until(const struct options *options, walfan_error *error);
 /* For a command that only polls common_stopping. */
 void common_catch_stop(void);

@@ -25,11 +25,6 @@ static const char settings_sql[] =
     " ('default_transaction_isolation', 'read committed'), ('jit', 'off')"
     ") AS wanted (name, value) USING (name)";
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* libpq's own complaints quote the text, which may hold a password. */
 static bool check_dsn(const char *dsn, walfan_error *error)
 {

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from datetime import datetime
 
 import pytest
 
@@ -12,6 +13,11 @@ from support.stream import TAKE_SNAPSHOT_TURN
 SOURCES = pytest.mark.parametrize("plugin", ["walfan", "pgoutput"])
 SNAPSHOT = ("--subscription", "s", "--snapshot", "--values", "text")
 FILL = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, {})"
+
+KEYLESS = (
+    "CREATE TABLE t (id int, v text); ALTER TABLE t REPLICA IDENTITY FULL;"
+    "INSERT INTO t SELECT g / 2 FROM generate_series(1, 600) g"
+)
 
 
 def start(db, stream, sql, *init):
@@ -240,6 +246,35 @@ def test_ddl_in_the_middle(db, stream, plugin, ddl):
     Replica(finish(stream, tail)).assert_equals(db, "t")
 
 
+@SOURCES
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "TRUNCATE t; INSERT INTO t VALUES (1), (1)",
+        "ALTER TABLE t ADD COLUMN c int DEFAULT 7; UPDATE t SET c = 8 WHERE id = 1",
+        "ALTER TABLE t ALTER id TYPE bigint USING -id",
+        "DELETE FROM t WHERE id > 0; ALTER TABLE t ADD PRIMARY KEY (id)",
+    ],
+)
+def test_ddl_between_the_notice_and_the_read_of_a_keyless_table(db, stream, plugin, ddl):
+    start(db, stream, KEYLESS, "--plugin", plugin)
+    with db.connect() as turn:
+        turn.execute(TAKE_SNAPSHOT_TURN)
+        tail = stream.start_tail(*SNAPSHOT)
+        tail.wait_for_output("snapshot_begin")
+        db.sql(ddl)
+    Replica(finish(stream, tail)).assert_equals(db, "t")
+
+
+@SOURCES
+def test_a_truncate_during_the_read_of_a_keyless_table(db, stream, plugin):
+    start(db, stream, KEYLESS, "--plugin", plugin)
+    tail = slow_snapshot(stream, rate=1000)
+    db.sql("TRUNCATE t; INSERT INTO t VALUES (1), (1)")
+    tail.wait_for_output("snapshot_end")
+    Replica(finish(stream, tail)).assert_equals(db, "t")
+
+
 def test_a_row_that_moves_behind_the_scan_keeps_its_large_value(db, stream):
     start(
         db,
@@ -280,6 +315,45 @@ def test_a_stalled_snapshot_reads_no_further_and_holds_nobody_up(db, stream):
     assert db.value(f"SELECT count(*) {ours} AND application_name = 'walfan'") <= 2
     db.sql("SET lock_timeout = '10s'; LOCK TABLE t")
     tail.kill()
+
+
+def test_no_chunk_is_read_sooner_than_the_rate_allows(db, stream):
+    start(db, stream, FILL.format(600))
+    stream.run("subscription", "create", "s")
+    stream.run("snapshot", "s", "--rate", "1000")
+    rows = reads(stream.tail("--subscription", "s"))
+    assert len(rows) == 600
+    times = [datetime.fromisoformat(row["time"].replace("Z", "+00:00")) for row in rows]
+    # A row has the time of its chunk, which holds a tenth of a second's worth.
+    for rows_before, time in enumerate(times):
+        assert rows_before <= 1000 * ((time - times[0]).total_seconds() + 0.15)
+
+
+@pytest.mark.parametrize("connections", [1, 3])
+def test_subscriptions_share_the_set_number_of_connections(db, stream, connections):
+    db.sql(FILL.format(3000))
+    stream.init()
+    stream.start_relay("--snapshot-connections", str(connections))
+    names = ["a", "b", "c", "d"]
+    tails = [stream.start_tail("--subscription", name, "--values", "text") for name in names]
+    wait_until(lambda: db.value("SELECT count(*) = 4 FROM walfan.subscriptions"), "the tails")
+
+    writer = db.connect(autocommit=False)
+    writer.execute("LOCK TABLE t; UPDATE t SET id = -id, v = 'moved' WHERE id % 7 = 0")
+    for name in names:
+        stream.run("snapshot", name)
+    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass AND NOT granted"
+    wait_until(lambda: db.value(waiting) >= connections, "each connection to wait for the lock")
+    writer.commit()
+
+    for name, tail in zip(names, tails, strict=True):
+        tail.wait_for_output("snapshot_end")
+        assert tail.terminate() == 0
+        rest = stream.tail("--subscription", name, "--values", "text")
+        Replica(parse_events(tail.stdout) + rest).assert_equals(db, "t")
+    ours = "FROM pg_stat_activity WHERE datname = current_database() AND backend_type ~ 'client'"
+    # One more saves the state.
+    assert db.value(f"SELECT count(*) {ours} AND application_name = 'walfan'") <= connections + 1
 
 
 def test_streams_of_one_database_take_turns(db, stream):

@@ -1,4 +1,4 @@
-/* A growing byte buffer, and a view of bytes that belong to someone else. */
+/* A growing byte buffer, a view of bytes that belong to someone else, and comparisons. */
 #ifndef BASE_BUF_H
 #define BASE_BUF_H
 

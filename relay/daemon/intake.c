@@ -13,7 +13,7 @@
 #define ROUND_MS 50
 
 /*
- * In a backlog of small transactions the server spends most of its time waking us, and we ours
+ * In a backlog of small messages the server spends most of its time waking us, and we ours
  * waking subscribers. So after a round that brought little, the socket is left alone for a moment.
  * TCP's buffers grow to hold what comes meanwhile. A Unix socket's hold a few hundred messages.
  */

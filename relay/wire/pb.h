@@ -105,8 +105,7 @@ PB_INLINE bool pb_next(struct pb_reader *reader, struct pb_field *field)
     return false;
 }
 
-/* A shortcut: takes the next field if it has this PB_BYTES tag, and tag and size are a byte each.
- */
+/* A shortcut: takes the next field if it has this PB_BYTES tag, and a header of two bytes. */
 PB_INLINE bool pb_next_short(struct pb_reader *reader, uint32_t tag, struct slice *bytes)
 {
     const uint8_t *at = reader->at;

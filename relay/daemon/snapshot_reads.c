@@ -165,6 +165,7 @@ static bool start_lane(struct relay *relay, struct snapshot_lane *lane)
         relay_end(relay, &error);
         return false;
     }
+    worker_run_in_background(lane->worker);
     lane->database = database_new(&relay->config->source);
     lane->reader =
         snapshot_reader_new(lane->database, relay->stream.publication, relay->stream.plugin,

@@ -1,5 +1,6 @@
 #include "daemon/worker.h"
 
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
@@ -49,6 +50,13 @@ struct worker *worker_start(int wake_fd, walfan_error *error)
         return worker;
     free(worker);
     return NULL;
+}
+
+/* A policy that the operator chose stays, and a refusal costs only speed. */
+void worker_run_in_background(struct worker *worker)
+{
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        pthread_setschedparam(worker->thread, SCHED_BATCH, &(struct sched_param){0});
 }
 
 void worker_submit(struct worker *worker, struct job *job)

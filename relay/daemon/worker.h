@@ -17,6 +17,11 @@ struct worker;
 
 /* It adds to the eventfd wake_fd whenever a job has finished. */
 struct worker *worker_start(int wake_fd, walfan_error *error);
+/*
+ * For bulk work. The thread keeps its share of the processor, but when it wakes it no longer
+ * displaces what is running, such as the relay's loop or a server on the same machine.
+ */
+void worker_run_in_background(struct worker *worker);
 void worker_submit(struct worker *worker, struct job *job);
 /* Calls `done` for the jobs that have finished. */
 void worker_collect(struct worker *worker);

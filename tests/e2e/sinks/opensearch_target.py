@@ -1,9 +1,14 @@
 """OpenSearch as the target of the elasticsearch sink."""
 
+import json
 import re
+from decimal import Decimal
+from http import HTTPStatus
 from urllib.parse import quote
 
 from sink_harness import Target
+
+from support import wait_until
 
 
 def path_of(table):
@@ -28,8 +33,16 @@ class OpenSearchTarget(Target):
         return ["--to", self.to, *self.more_args]
 
     def documents(self, path):
-        self.call("POST", f"{path}/_refresh?ignore_unavailable=true")
-        found = self.call("GET", f"{path}/_search?size=10000&ignore_unavailable=true")
+        def search():
+            """An index that the sink has just made is unavailable until its shard has started."""
+            for method, action in ("POST", "_refresh?"), ("GET", "_search?size=10000&"):
+                status, answer = self.server.send(method, f"{path}/{action}ignore_unavailable=true")
+                if status == HTTPStatus.SERVICE_UNAVAILABLE:
+                    return None
+                assert status == HTTPStatus.OK, answer
+            return json.loads(answer, parse_float=Decimal)
+
+        found = wait_until(search, "the index to be available")
         return {hit["_id"]: hit["_source"] for hit in found["hits"]["hits"]}
 
     def rows(self, table):

@@ -30,7 +30,6 @@ struct snapshot_reader {
     struct plan plan;
     enum text_kind *kinds;
     struct text_cell *cells;
-    struct text_event event; /* of the row in `cells` */
     uint64_t watermark;
     char *line; /* from COPY; read ahead and not yet in a chunk */
     size_t line_size;
@@ -125,11 +124,6 @@ static bool describe(struct snapshot_reader *reader, uint32_t oid, const char *c
     chunk->fingerprint = reader->plan.fingerprint + chunk->keyless;
     reader->kinds = text_kinds_of(reader->table);
     reader->cells = xcalloc(reader->table->n_columns, sizeof *reader->cells);
-    reader->event = (struct text_event){.op = WALFAN__V1__OP__OP_READ,
-                                        .table_id = reader->table->id,
-                                        .column_count = reader->table->n_columns,
-                                        .kinds = reader->kinds,
-                                        .new_row = reader->cells};
     return true;
 }
 
@@ -251,9 +245,13 @@ static bool split_line(struct snapshot_reader *reader, walfan_error *error)
 
 static bool add_line(struct snapshot_reader *reader, struct chunk *chunk, walfan_error *error)
 {
+    struct text_event event = {.op = WALFAN__V1__OP__OP_READ,
+                               .table_id = reader->table->id,
+                               .column_count = reader->table->n_columns,
+                               .kinds = reader->kinds,
+                               .new_row = reader->cells};
     struct slice encoded;
-    if (!split_line(reader, error) ||
-        !text_write_event(reader->writer, &reader->event, &encoded, error))
+    if (!split_line(reader, error) || !text_write_event(reader->writer, &event, &encoded, error))
         return false;
     size_t overflow_offset = chunk->overflow.size;
     uint64_t offset;

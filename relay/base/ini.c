@@ -18,7 +18,7 @@ static const struct quotes {
 static size_t blank_size(const char *text)
 {
     for (size_t i = 0; i < COUNT_OF(blanks); i++)
-        if (strncmp(text, blanks[i], strlen(blanks[i])) == 0)
+        if (starts_with(text, blanks[i]))
             return strlen(blanks[i]);
     return 0;
 }
@@ -86,7 +86,7 @@ static bool read_value(char *text, struct ini_entry *entry, walfan_error *error)
     char *start = skip_blanks(text);
     for (size_t i = 0; i < COUNT_OF(quote_pairs); i++) {
         const struct quotes *pair = &quote_pairs[i];
-        if (strncmp(start, pair->open, strlen(pair->open)) != 0)
+        if (!starts_with(start, pair->open))
             continue;
         char *inside = start + strlen(pair->open);
         char *close = strstr(inside, pair->close);

@@ -45,7 +45,7 @@ static void scan_table(const char **cursor, struct name_pattern *pattern)
 static bool scan_item(const char **cursor, bool tables, struct name_list *list)
 {
     *cursor += strspn(*cursor, SPACES);
-    if (tables && strncmp(*cursor, MESSAGES, strlen(MESSAGES)) == 0) {
+    if (tables && starts_with(*cursor, MESSAGES)) {
         *cursor += strlen(MESSAGES);
         *cursor += strspn(*cursor, SPACES);
         list->messages = true;

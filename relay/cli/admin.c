@@ -35,7 +35,7 @@ static wire_reply *call_stored_relay(struct admin *admin, wire_request *request,
                                      walfan_error *error)
 {
     const struct stream_state *stream = &admin->site.state.stream;
-    if (!*stream->relay_url || strncmp(stream->relay_url, "inproc:", strlen("inproc:")) == 0) {
+    if (!*stream->relay_url || starts_with(stream->relay_url, "inproc:")) {
         error_format(error, ERROR_UNAVAILABLE, "it has no address");
         return NULL;
     }

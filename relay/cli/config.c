@@ -101,7 +101,7 @@ static bool take_entry(void *context, const struct ini_entry *entry, walfan_erro
     if (!entry->key)
         return open_section(reader, entry->section, error);
     const char *key = entry->key;
-    if (strncmp(key, "walfan-", strlen("walfan-")) == 0) /* spelled as its variable */
+    if (starts_with(key, "walfan-")) /* spelled as its variable */
         key += strlen("walfan-");
     if (!option_list_find(&reader->allowed, key))
         return refuse_key(reader, entry, error);

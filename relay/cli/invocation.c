@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "base/logger.h"
 #include "cli/config.h"
 
@@ -191,7 +192,7 @@ void invocation_check_variables(void)
 {
     struct option_list known = registry_options(NULL, NULL);
     for (char **entry = environ; *entry; entry++) {
-        if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0)
+        if (!starts_with(*entry, VARIABLE_PREFIX))
             continue;
         int size = (int)strcspn(*entry, "=");
         char *name = xstrndup(*entry + strlen(VARIABLE_PREFIX), size - strlen(VARIABLE_PREFIX));

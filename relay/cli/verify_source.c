@@ -144,8 +144,8 @@ static bool add_row(void *context, const PGresult *row, walfan_error *error)
     for (int i = 0; i < PQnfields(row); i++) {
         size_t value = out->size;
         if (PQgetisnull(row, 0, i)) {
-            pb_put_varint(out, EVENT_NEW_ROW, 2);
-            pb_put_varint(out, VALUE_ABSENT, WALFAN__V1__ABSENT__ABSENT_NULL);
+            pb_put_wrapped_varint(out, EVENT_NEW_ROW, VALUE_ABSENT,
+                                  WALFAN__V1__ABSENT__ABSENT_NULL);
         } else if (!text_put_value(out, EVENT_NEW_ROW, reader->kinds[i], pq_slice(row, 0, i),
                                    reader->row_encoding, error)) {
             return false;

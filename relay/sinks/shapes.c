@@ -68,7 +68,7 @@ static bool recall(struct sink_worker *worker, uint32_t oid, walfan_batch **last
     if (kept)
         buf_put_text(&note, kept);
     bool ok = !type->recall || type->recall(worker->sink, oid, &note, error);
-    if (ok && note.size && strncmp(buf_text(&note), NOTE_FORMAT, strlen(NOTE_FORMAT)) != 0) {
+    if (ok && note.size && !starts_with(buf_text(&note), NOTE_FORMAT)) {
         error_format(error, ERROR_FAILED, "the target has a table's shape in an unknown format");
         ok = error_hint(error, "A newer walfan may have written it. Run that one.");
     } else if (ok && note.size) {

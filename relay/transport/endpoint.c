@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "base/utf8.h"
 
 /*
@@ -140,7 +141,7 @@ char *endpoint_resolve(const char *publish_url, const char *relay_url)
         relay_port = relay_host + strlen(relay_host);
     }
     for (size_t i = 0; i < COUNT_OF(wildcards); i++)
-        if (strncmp(host, wildcards[i], strlen(wildcards[i])) == 0)
+        if (starts_with(host, wildcards[i]))
             return xprintf("%.*s%.*s%s", (int)(host - publish_url), publish_url,
                            (int)(relay_port - relay_host), relay_host, port);
     return xstrdup(publish_url);

@@ -5,11 +5,6 @@
 
 #define PEM_MAX_BYTES ((size_t)4 * 1024 * 1024)
 
-static bool has_scheme(const char *url, const char *scheme)
-{
-    return strncmp(url, scheme, strlen(scheme)) == 0;
-}
-
 static bool read_pem(const char *path, struct buf *pem, walfan_error *error)
 {
     FILE *file = fopen(path, "re");
@@ -83,9 +78,9 @@ bool socket_listen(nng_socket socket, const char *url, const struct endpoint_sec
         return false;
     nng_listener listener;
     int status = nng_listener_create(&listener, socket, url);
-    if (status == 0 && has_scheme(url, "ipc:"))
+    if (status == 0 && starts_with(url, "ipc:"))
         status = nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, 0600);
-    if (status == 0 && has_scheme(url, "tls+")) {
+    if (status == 0 && starts_with(url, "tls+")) {
         nng_tls_config *tls = socket_make_tls(security, NULL, error);
         if (!tls)
             return false;
@@ -93,7 +88,7 @@ bool socket_listen(nng_socket socket, const char *url, const struct endpoint_sec
         nng_tls_config_free(tls);
     }
     /* Without probes, a host that vanishes would use up a connection for good. */
-    if (status == 0 && has_scheme(url, "t"))
+    if (status == 0 && starts_with(url, "t"))
         status = nng_listener_set_bool(listener, NNG_OPT_TCP_KEEPALIVE, true);
     if (status == 0)
         status = nng_listener_start(listener, 0);
@@ -114,7 +109,7 @@ bool socket_dialer(nng_socket socket, const char *url, const struct endpoint_sec
     if (!endpoint_check(url, security, error))
         return false;
     int status = nng_dialer_create(dialer, socket, url);
-    if (status == 0 && has_scheme(url, "tls+")) {
+    if (status == 0 && starts_with(url, "tls+")) {
         nng_url *parts;
         ASSERT(nng_url_parse(&parts, url) == 0);
         nng_tls_config *tls = socket_make_tls(security, parts->u_hostname, error);

@@ -291,7 +291,7 @@ static bool check_names(const struct change *change)
 {
     for (size_t i = 0; i < walfan_table_column_count(change->table); i++) {
         const char *name = walfan_column_name(walfan_table_column(change->table, i));
-        if (strncmp(name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0) {
+        if (starts_with(name, OWN_PREFIX)) {
             error_format(change->error, ERROR_FAILED,
                          "column \"%s\" of %s has a name that the sink keeps for itself", name,
                          change->quoted);

@@ -27,7 +27,7 @@ bool signature_put_key(struct buf *key, const char *secret, walfan_error *error)
 {
     size_t start = key->size;
     bool valid = true;
-    if (strncmp(secret, ENCODED_PREFIX, strlen(ENCODED_PREFIX)) == 0)
+    if (starts_with(secret, ENCODED_PREFIX))
         valid = put_decoded(key, secret + strlen(ENCODED_PREFIX));
     else
         buf_put_text(key, secret);

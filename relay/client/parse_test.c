@@ -168,6 +168,20 @@ static void what_could_be_misread_is_refused(void **state)
     }
 }
 
+/* So many that storing them would run off the end of the heap, even without a sanitizer. */
+static void surplus_values_are_refused_and_not_stored(void **state)
+{
+    (void)state;
+    struct sample sample;
+    fill(&sample, 1);
+    sample.event.n_new_row = 1000000;
+    sample.event.new_row = xcalloc(sample.event.n_new_row, sizeof *sample.event.new_row);
+    for (size_t i = 0; i < sample.event.n_new_row; i++)
+        sample.event.new_row[i] = &sample.values[0];
+    assert_null(decode(&sample));
+    free(sample.event.new_row);
+}
+
 static void an_unknown_operation_is_skipped(void **state)
 {
     (void)state;
@@ -337,6 +351,7 @@ int main(void)
         cmocka_unit_test(an_event_is_encoded_as_protobuf_c_reads_it),
         cmocka_unit_test(an_event_can_be_encoded_with_more_or_with_less),
         cmocka_unit_test(what_could_be_misread_is_refused),
+        cmocka_unit_test(surplus_values_are_refused_and_not_stored),
         cmocka_unit_test(an_unknown_operation_is_skipped),
         cmocka_unit_test(damaged_batches_do_no_harm),
         cmocka_unit_test(only_a_shape_that_really_differs_is_announced),
